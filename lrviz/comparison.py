@@ -113,16 +113,21 @@ def name_runs_distinctly(runs: Sequence[Run]) -> Sequence[Run]:
 def merge_remarks(runs: Sequence[Run], describe: Callable[[Run], Iterable[str]]) -> list[str]:
     """List each line that `describe` gives for a run once, after the names of its runs.
 
-    A line that holds for all runs gets no names.
+    A line that holds for all runs gets no names. Those come first, so that none of them seems to
+    belong to the run above it.
     """
     names_by_line: dict[str, list[str]] = {}
     for run in runs:
         for line in dict.fromkeys(describe(run)):
             names_by_line.setdefault(line, []).append(run.name)
-    return [
-        line if len(names) == len(runs) else f"{join_words(names)}: {line}"
-        for line, names in names_by_line.items()
-    ]
+    shared = []
+    particular = []
+    for line, names in names_by_line.items():
+        if len(names) == len(runs):
+            shared.append(line)
+        else:
+            particular.append(f"{join_words(names)}: {line}")
+    return shared + particular
 
 
 def merge_findings(runs: Sequence[Run]) -> list[Finding]:

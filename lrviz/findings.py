@@ -46,6 +46,7 @@ class Finding:
     proposal: Proposal | None = None
     related: Label | None = None
     fix: Edit | None = None
+    stage: int = 1  # which call of train() it is about, in a script that trains several times
     rule: str = ""
 
     @property
@@ -88,7 +89,8 @@ def keep_gravest_per_key(findings: Iterable[Finding]) -> list[Finding]:
     """Keep the gravest finding of each key, and sort them by place. Those without a key go last."""
     gravest: dict[object, Finding] = {}
     for finding in sorted(findings, key=_rank_by_gravity):
-        gravest.setdefault(finding.key or (finding.message, finding.span), finding)
+        subject = (finding.key, finding.stage) if finding.key else (finding.message, finding.span)
+        gravest.setdefault(subject, finding)
     return sorted(
         gravest.values(),
         key=lambda finding: (not finding.key, finding.file, finding.span.start, finding.rule),

@@ -122,9 +122,7 @@ def _list_alternatives(adaptation: Adaptation) -> Iterator[str]:
     """Yield the lines on the ways to keep the recipe's batch, if there are any."""
     if adaptation.alternatives:
         batch = adaptation.made_for.per_update
-        heading = (
-            f"To train exactly as the recipe does, keep its rate and its total batch of {batch}:"
-        )
+        heading = f"The safest way is to keep the total batch of {batch} and the rate. Run adapt"
         yield from terminal.wrap_hanging(heading, bold=True)
     for alternative in adaptation.alternatives:
         yield from terminal.wrap_hanging(_describe_alternative(alternative, adaptation.size), "  ")

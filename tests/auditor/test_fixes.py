@@ -230,7 +230,7 @@ def test_a_read_only_file_stops_no_other_and_is_not_counted():
     Path("b.yaml").chmod(0o444)
     assert "--fix can fix 2;" in said(cli("audit").stdout)
     result = cli("audit", "--fix")
-    assert (result.exit_code, "Left b.yaml alone: it is read-only" in result.stderr) == (1, True)
+    assert (result.exit_code, "Did not edit b.yaml: it is read-only" in result.stderr) == (1, True)
     assert [Path(f"{name}.yaml").read_text() for name in "abc"] == [FIXED, BROKEN, FIXED]
 
 

@@ -2,11 +2,12 @@
 
 import os
 import pickle
+import runpy
 from pathlib import Path
 
 import pytest
 import yaml
-from support import cli, corrected_command, openpcdet, write
+from support import ROOT, cli, corrected_command, openpcdet, write
 
 import lrviz
 
@@ -221,6 +222,31 @@ def test_other_settings_after_a_finished_run_are_offered_a_new_tag_alone(change)
 def test_another_optimizer_setting_after_an_interrupted_run_is_offered_a_new_tag(change):
     leave_run(3)
     assert list_corrected_commands(check(f"--set {change}")) == {f"{NEW_TAG} --set {change}"}
+
+
+@pytest.mark.parametrize(
+    ("more", "warns"), [("", False), ("--epochs 10", False), ("--epochs 20", True)]
+)
+def test_without_its_log_a_resume_with_other_epochs_than_the_files_is_not_passed(more, warns):
+    leave_run(3)
+    (log,) = Path(OUTPUT).glob("*.log")
+    log.unlink()
+    rules = [finding.rule for finding in check(more).findings if finding.severity == "warning"]
+    assert rules == (["first-launch-assumed"] if warns else [])
+
+
+def test_a_missing_log_is_reported_inside_a_checkout_too(monkeypatch):
+    runpy.run_path(str(ROOT / "scripts/example_project.py"))["set_up"](Path("project"))
+    monkeypatch.chdir("project/tools")
+    (log,) = Path("../output/my_models/model/default").glob("*.log")
+    log.unlink()
+    command = "python train.py --cfg_file cfgs/my_models/model.yaml --epochs 12"
+    (finding,) = lrviz.check(command, torch="2.1").findings
+    # The recorded run logged 2.821e-3 at the start of its third epoch.
+    assert (finding.rule, "jumps from 2.821e-3" in finding.message) == (
+        "first-launch-assumed",
+        True,
+    )
 
 
 @pytest.mark.parametrize(("finished", "more"), [(3, ""), (10, "--epochs 20")])

@@ -692,7 +692,7 @@ def test_a_resume_that_never_anneals_stops_only_a_check():
     # The cycle has 50 iterations and peaks at 15. The run ends at 79: (1 + cos(π × 64/35)) / 2.
     finding = get_finding(checked, "resume-changes-schedule")
     assert checked.status() == 1
-    assert finding.message.startswith("the rate does not come down: the resumed run ends at 93%")
+    assert finding.message.startswith("the rate stays too high: the resumed run ends at 93%")
     assert check(corrected_command(finding)).status() == 0
     options = {"samples": 100, "batch_size": 20, "resume_epoch": 2, "before": {"batch-size": 5}}
     plotted = lrviz.simulate("cfgs/kitti/pp.yaml", **options)

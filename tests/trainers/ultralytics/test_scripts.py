@@ -146,6 +146,22 @@ def test_only_what_no_stage_writes_is_missing(model, data, status):
     assert check(f"TRAIN(epochs=6)\nYOLO('{model}').train(data='{data}')").status() == status
 
 
+@pytest.mark.parametrize(("version", "is_ignored"), [("8.3.204", False), ("8.3.205", True)])
+def test_an_older_release_keeps_the_first_stages_optimizer_for_the_second(version, is_ignored):
+    script(
+        "model = YOLO('yolo11n.pt')\n"
+        "model.train(data='yard.yaml', optimizer='SGD')\n"
+        "model.train(lr0=0.002)"
+    )
+    result = lrviz.check("python train.py", trainer_version=version, torch="2.5")
+    assert ("lr0 has no effect" in " ".join(messages(result, "warning"))) == is_ignored
+
+
+def test_each_stage_keeps_its_own_finding_on_a_key():
+    result = check("TRAIN(lr0=0.003)\nTRAIN(lr0=0.001)")
+    assert [finding.line for finding in result.findings if finding.key == "lr0"] == [4, 5]
+
+
 def test_a_fault_in_a_fallback_is_a_warning():
     result = check("try:\n  TRAIN(epochs=6)\nexcept Exception:\n  TRAIN(epoch=6)")
     assert result.status() == 0

@@ -25,7 +25,7 @@ def stop_unannealed_resume(plan: Plan[Any]) -> Plan[Any]:
     if high_end is None:
         return plan
     share = high_end.rate / high_end.peak
-    harm = f"the rate does not come down: the resumed run ends at {share:.0%} of its peak"
+    harm = f"the rate stays too high: the resumed run ends at {share:.0%} of its peak"
     problems = list(plan.problems)
     for index, problem in enumerate(problems):
         if problem.is_of_shared_folder:

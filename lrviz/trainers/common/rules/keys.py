@@ -141,7 +141,7 @@ def _report_unused_key(plan: Plan[Any], unused: UnusedKey) -> Problem:
         deletion=Deletion(
             is_safe=not unused.required, is_advised=advises_deletion, is_prunable=is_prunable
         ),
-        heading=f"unedited keys with no effect {unused.reason}" if unused.stock else "",
+        heading=f"leftover keys with no effect {unused.reason}" if unused.stock else "",
         related=plan.tree.label(unused.because, "because of this"),
         on_curve=not unused.stock and unused.certain,
     )
@@ -243,7 +243,7 @@ def _report_unknown_key(plan: Plan[Any], unknown: UnknownKey) -> Problem:
         is_advised=bool(intended_node or not intended),
         is_prunable=unknown.stock and unknown.proven,
     )
-    heading = "unedited keys that no code in this checkout reads" if unknown.stock else ""
+    heading = "leftover keys that no code in this checkout reads" if unknown.stock else ""
     return warning(key, message, remedy, deletion=deletion, heading=heading)
 
 

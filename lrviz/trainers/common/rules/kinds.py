@@ -269,7 +269,7 @@ def needs_samples(remedy: str) -> Problem:
     Instead: --samples 9873
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
     """
-    message = "the checks that count iterations need the number of training samples"
+    message = "the checks that count iterations were skipped, because --samples was not given"
     return note("", message, remedy, blocks=True)
 
 

@@ -62,7 +62,8 @@ def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
 
     This is a warning if an option differs from the file, and the curve would be different had the
     first launch used the file's value. Give the first launch's values with `--before`. Or use
-    `lrviz check`, which reads them from the checkpoint and its log.
+    `lrviz check`, which reads them from the checkpoint and its log, and warns if that log is
+    missing.
 
     Example: --samples 3712 --epochs 100 --resume-epoch 80
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, BATCH_SIZE_PER_GPU: 4, LR: 0.003,
@@ -73,9 +74,15 @@ def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
     """
     checkpoint = plan.launch.checkpoint
-    if not (plan.schedule and plan.earlier and checkpoint and checkpoint.origin is Origin.OPTION):
+    if not (plan.schedule and checkpoint):
+        return
+    is_from_option = checkpoint.origin is Origin.OPTION and plan.earlier is not None
+    lacks_log = checkpoint.origin is Origin.DISK and not (checkpoint.earlier or checkpoint.before)
+    if not (is_from_option or (lacks_log and checkpoint.epochs > 0)):
         return
     file_values = _find_replaced_file_values(plan, checkpoint.before)
+    if lacks_log:
+        file_values.pop("batch-size", None)  # the checkpoint's iteration count shows that
     effects = _describe_other_first_launch(plan, checkpoint, file_values) if file_values else ""
     if effects:
         options = " ".join(
@@ -86,8 +93,14 @@ def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
             f"tell lrviz what the first launch used: {options}, "
             "or --before with this launch's values"
         )
+        if lacks_log:
+            message = f"the first launch's log is not beside the checkpoint; {message}"
+            remedy = (
+                "put that log into the run's folder, "
+                "or accept this with --ignore first-launch-assumed"
+            )
         yield warning("", message, remedy, span=locate_rate_key(plan), on_curve=True)
-    elif not checkpoint.before:
+    elif is_from_option and not checkpoint.before:
         message = "lrviz assumes that the first launch had the same data, GPUs and settings"
         yield note("", message, "if not, give its values with --before, as in --before gpus=4")
 
@@ -104,7 +117,10 @@ def _find_replaced_file_values(plan: Plan[Any], before: Mapping[str, Any]) -> di
     """
     stand_ins = plan.trainer.stand_ins
     given_names = {stand_ins.get(name, name.replace("-", "_")) for name in before}
-    bare_launch = replace(plan.launch.without("epochs", "batch_size"), edits={}, checkpoint=None)
+    # The records go too, since one of them has the command's words, with its own --epochs.
+    bare_launch = replace(
+        plan.launch.without("epochs", "batch_size"), edits={}, checkpoint=None, records=()
+    )
     try:
         file_plan = plan.under(change_launch(bare_launch, before))
     except LrvizError:

@@ -307,12 +307,23 @@ def _compare_with_earlier_launch(path: Path, checkpoint: Checkpoint, search: Sea
 
 
 def _record_earlier_run(
-    checkpoint: Checkpoint, earlier: Launch, changes: Sequence[ChangedKey], search: Search
+    checkpoint: Checkpoint,
+    earlier: Launch,
+    changes: Sequence[ChangedKey],
+    search: Search,
+    *,
+    is_future: bool = False,
 ) -> Launch:
     """Return a launch with a checkpoint and, if it is resumed unasked, the run that saved it."""
     if search.new_tag is None:  # whoever names a checkpoint means to use its weights
         return Launch(checkpoint=checkpoint)
-    run = EarlierRun(checkpoint=checkpoint, launch=earlier, changes=changes, new_tag=search.new_tag)
+    run = EarlierRun(
+        checkpoint=checkpoint,
+        launch=earlier,
+        changes=changes,
+        new_tag=search.new_tag,
+        is_future=is_future,
+    )
     return Launch(checkpoint=checkpoint, records=[run])
 
 
@@ -323,7 +334,7 @@ def _resume_foreseen(foreseen: FutureCheckpoint, search: Search) -> Launch:
     changes = find_changes(print_config(writer.root), search.config, search.script.assigned_keys)
     misfit = find_misfit(changes, search.config)
     if misfit is None:
-        return _record_earlier_run(checkpoint, writer.launch, changes, search)
+        return _record_earlier_run(checkpoint, writer.launch, changes, search, is_future=True)
     if search.new_tag and search.script.tries_older():
         return Launch(problems=[_explain_restart(path, misfit, search)])
     return Launch(problems=[_explain_failed_load(path, misfit, search)])

@@ -31,6 +31,7 @@ class EarlierRun(NamedTuple):
     launch: Launch
     changes: Sequence[ChangedKey]  # from its config to this launch's
     new_tag: Proposal  # this command, with an output folder of its own
+    is_future: bool = False  # an earlier launch of the same shell script will write it
 
     @property
     def changed_settings(self) -> list[ChangedKey]:
@@ -66,8 +67,11 @@ def explain_no_epochs_left(
         changes.append(ChangedKey("the total batch size", old_batch, batch))
     if not changes:
         return None
+    found = "the output folder holds a run"
+    if run.is_future:
+        found = "an earlier launch uses the same output folder, for a run"
     cause = (
-        f"the output folder holds a run in which {describe_changes(changes)}; "
+        f"{found} in which {describe_changes(changes)}; "
         f"its checkpoint has finished {format_count(finished, 'epoch')} of {epochs}"
     )
     return trains_nothing(epochs_key, cause, _REMEDY, proposal=run.new_tag)

@@ -225,10 +225,10 @@ def _make_stage(
     in_script = [node.place for node in keywords.values() if node.place.source is program.source]
     if call.is_by_overrides and in_script:
         span = syntax_facts.find_mapping_around(program, in_script[0]) or span
-    for previous in reversed(earlier):
-        data = previous.stage.keywords.find("data")
-        if data and previous.event.value.owner is call.owner:
-            keywords.setdefault("data", data)  # a model keeps that of its last training
+    of_same_model = [other.stage for other in earlier if other.event.value.owner is call.owner]
+    previous = of_same_model[-1] if of_same_model else None
+    if previous and (data := previous.keywords.find("data")):
+        keywords.setdefault("data", data)  # in every release, a model keeps its last data
 
     sources = {node.span.source for node in keywords.values()}
     yaml_files = [loaded.value for loaded in traced.find("settings")]
@@ -242,6 +242,7 @@ def _make_stage(
         settings=[file for file in yaml_files if file.source in sources],
         is_fallback=event.is_fallback,
         is_conditional=not set(first_event.assumptions).issuperset(event.assumptions),
+        previous=None if event.is_fallback else previous,  # a training that failed leaves nothing
     )
 
 

@@ -87,3 +87,4 @@ class TrainingStage(NamedTuple):
     settings: Sequence[Document] = ()  # the YAML files that hold some of the keywords
     is_fallback: bool = False  # it is made only in an `except` block
     is_conditional: bool = False  # the first stage can be made without it
+    previous: "TrainingStage | None" = None  # the last earlier stage that trained the same model

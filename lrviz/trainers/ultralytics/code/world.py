@@ -124,7 +124,7 @@ def _record_train_call(interpreter: Interpreter, method_call: Call) -> Any:
     if is_trainer and owner.call and class_name.startswith("ultralytics."):
         arguments, unread = _read_overrides(interpreter, owner.call.get(1, "overrides"))
         classes = classes or [owner.owner]
-    elif not is_trainer and _is_model(interpreter, class_name) and _has_settings(call):
+    elif not is_trainer and _is_model(interpreter, class_name) and _has_settings(call, class_name):
         arguments = _read_keywords(interpreter, owner, call)
         unread = call.unread
         trainer = call.arguments[0] if call.arguments else call.keywords.get("trainer")
@@ -189,8 +189,13 @@ def _is_model(interpreter: Interpreter, name: str) -> bool:
     return may_be_model and imports_package(interpreter.frame.module.program)
 
 
-def _has_settings(call: Call) -> bool:
-    """Tell whether a `.train(…)` may have training settings, unlike that of a torch module."""
+def _has_settings(call: Call, class_name: str) -> bool:
+    """Tell whether a `.train(…)` may have training settings, unlike that of a torch module.
+
+    If the object's class is surely Ultralytics', any keyword counts but torch's own `mode`.
+    """
+    if class_name.startswith("ultralytics.") and call.keywords.keys() - {"mode"}:
+        return True
     return bool(call.unread or call.keywords.keys() & DISTINCTIVE_KEYWORDS)
 
 

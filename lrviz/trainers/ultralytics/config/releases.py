@@ -55,6 +55,7 @@ HALVES_BATCH = Release(4, 13)  # up to three times, if one GPU runs out of memor
 
 # The command.
 CFG_KEEPS_KEYWORDS = Release(0, 165)  # before it, train(cfg=…) drops all other keywords
+STAGE_FORGETS_ARGUMENTS = Release(3, 205)  # before it, a second train() inherits from the first
 CFG_GIVES_DATA = Release(2, 0)
 CFG_KEEPS_EARLIER = Release(4, 144)  # before it, cfg= drops the arguments that stand before it
 JOINS_BRACKETS = Release(3, 17)  # before it, a space inside them splits the argument

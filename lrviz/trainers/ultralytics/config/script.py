@@ -7,11 +7,13 @@ from lrviz.source import Source
 from lrviz.trainers.common import Launch, Problem, Tree
 from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
 from lrviz.trainers.ultralytics.code.script import find_stage, read_script
-from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
+from lrviz.trainers.ultralytics.code.stage import Disk, TrainingStage, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import find_traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import choose_release
 from lrviz.trainers.ultralytics.config.dataset import find_file
+
+_NOT_INHERITED = ("cfg", "resume")  # they say where one stage starts, and are no settings
 
 
 def is_training_script(source: Source) -> bool:
@@ -32,6 +34,10 @@ def load_script(source: Source, launch: Launch) -> Tree:
     document = Document(source, keywords)
     cfg = keywords.find("cfg")
     if cfg is None or cfg.value is None:
+        if stage.previous:
+            release = choose_release(document, launch, find_traits(source, launch)).release
+            keywords = _add_inherited_keywords(stage, release)
+            document = Document(source, keywords)
         return Tree(document, keywords, stage.settings, problems=problems)
 
     traits = find_traits(source, launch)
@@ -46,6 +52,18 @@ def load_script(source: Source, launch: Launch) -> Tree:
 def _read_cfg_file(path: Path, disk: Disk) -> Document | None:
     """Read a file as the trainer will find it. None if the script writes unknown content to it."""
     return disk.find_document(path) if disk.writes_into(path) else read_document(path)
+
+
+def _add_inherited_keywords(stage: TrainingStage, release: releases.Release) -> Node:
+    """Give a stage's keywords, with those that an older release keeps from the stages before."""
+    has_cfg = stage.keywords.get("cfg") is not None
+    if stage.previous is None or has_cfg or release >= releases.STAGE_FORGETS_ARGUMENTS:
+        return stage.keywords
+    earlier = _add_inherited_keywords(stage.previous, release)
+    inherited = {key: node for key, node in earlier.entries.items() if key not in _NOT_INHERITED}
+    if earlier.get("optimizer", "auto") == "auto":
+        inherited["warmup_bias_lr"] = Node(0.0, earlier.span)  # auto has overwritten the setting
+    return Node(inherited | stage.keywords.value, stage.keywords.span)
 
 
 def _merge_keywords(keywords: Node, cfg_file: Document, release: releases.Release) -> Node:

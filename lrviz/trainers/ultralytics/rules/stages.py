@@ -94,5 +94,11 @@ def _name_stage(finding: Finding, number: int, stage: TrainingStage) -> Finding:
         finding = replace(finding, severity="warning", crash=False)
     message = f"in {name}, {finding.message}"
     return replace(
-        finding, message=message, on_curve=False, prunable=False, proposal=None, fix=None
+        finding,
+        message=message,
+        stage=number,
+        on_curve=False,
+        prunable=False,
+        proposal=None,
+        fix=None,
     )
