@@ -32,12 +32,16 @@ class Shape:
         """List the iterations that cut `start` to `stop` into runs that only rise or only fall."""
         return ()
 
+    def __repr__(self) -> str:
+        # One for all shapes, since generating one for each would slow the start of every command.
+        return f"{type(self).__name__}({vars(self)})"
+
     def jumps(self, start: int, stop: int) -> Sequence[int]:
         """List the iterations between `start` and `stop` at which the value makes a sudden step."""
         return ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Constant(Shape):
     value: float
 
@@ -45,7 +49,7 @@ class Constant(Shape):
         return self.value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Linear(Shape):
     """From `first` at `origin` to `last` at `origin + length`."""
 
@@ -58,7 +62,7 @@ class Linear(Shape):
         return self.first + (self.last - self.first) * ((t - self.origin) / self.length)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Cosine(Shape):
     """Half a cosine from `first` at `origin` to `last` at `origin + length`; then it turns back."""
 
@@ -83,7 +87,7 @@ class Cosine(Shape):
         return [t for t in nearest if start < t < stop]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Stairs(Shape):
     """One value for every `width` iterations. `per_step`, given the step, must not turn."""
 
@@ -98,7 +102,7 @@ class Stairs(Shape):
         return _list_periodic_points(start, stop, -self.shift, self.width)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sawtooth(Shape):
     """A straight climb from `first` at `origin` to a target that steps, at `origin + length`."""
 

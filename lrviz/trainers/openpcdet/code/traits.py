@@ -17,7 +17,6 @@ from lrviz.trainers.common import Basis, Launch, Origin, Tree
 from lrviz.trainers.openpcdet.code import versions
 from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedPcdetScript, Version
 from lrviz.trainers.openpcdet.vocabulary import COSINE
-from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout, find_checkout_around
 
 if TYPE_CHECKING:
@@ -108,6 +107,8 @@ class Traits:
         if self.training or not (self._checkout and self.is_read):
             return False
         files = (path for path in self._checkout.code if path.parent.name == "optimization")
+        from lrviz.workspace import syntax  # only a checkout needs it
+
         return any(
             syntax.index_definitions(syntax.parse_statements(self._checkout, str(file)))
             for file in files

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeGuard
 from lrviz.errors import LrvizError
 from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.words import join_words
-from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remember
 
@@ -85,6 +84,8 @@ def is_checkout(folder: Path) -> bool:
 @remember
 def read_version(checkout: Checkout) -> Version | None:
     """Read from a checkout's code what it can do. Return None if it lacks the training loop."""
+    from lrviz.workspace import syntax  # only a checkout needs it
+
     loop = list(syntax.nodes_in(syntax.parse_statements(checkout, LOOP)))
     if not loop:
         return None
@@ -126,6 +127,8 @@ def _skips_batches(loop: list[ast.AST]) -> bool:
 @remember
 def list_optimizers(checkout: Checkout) -> set[str]:
     """List every string in the file that builds the optimizers. Their names are among them."""
+    from lrviz.workspace import syntax
+
     nodes = syntax.nodes_in(syntax.parse_statements(checkout, BUILDERS))
     return {
         node.value

@@ -37,7 +37,7 @@ def _one_cycle(keys: Reader, run: Context, traits: Traits) -> Formula | None:
     return read_one_cycle(keys, run)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _WarmupFromThird(Shape):
     """A linear warm-up from a third of `lr` at iteration 0 to `lr` at iteration `length`."""
 
