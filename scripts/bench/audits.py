@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
-from work import Bench, Row, api, lrviz
+from work import Bench, Command, Row, api, lrviz
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -33,10 +33,15 @@ def rows(bench: Bench) -> Iterator[Row]:
         work = f"Audit of 10,000 configs as {format}"
         yield Row(work, many, "itself on 1,000", few, 10, megabytes=150, prepare=copy_configs)
 
-    for size in (1000, 10_000):
-        repeated = one.read_text() + "\n" + "    LR_DECAY: 0.1\n" * size
-        (bench.folder / f"repeated_{size}.yaml").write_text(repeated)
-    few, many = (lrviz("audit", f"repeated_{n}.yaml", "--prune", "--diff") for n in (1000, 10_000))
+    def prune_repeated_key(size: int) -> Command:
+        # --prune searches the working folder for configs that inherit, so it gets an empty one.
+        folder = bench.folder / f"repeated_{size}"
+        folder.mkdir()
+        (folder / "model.yaml").write_text(one.read_text() + "\n" + "    LR_DECAY: 0.1\n" * size)
+        return ("env", "-C", str(folder), *lrviz("audit", "model.yaml", "--prune", "--diff"))
+
+    few = prune_repeated_key(1000)
+    many = prune_repeated_key(10_000)
     yield Row("`--prune --diff`, a key 10,000 times", many, "itself at 1,000", few, 10)
 
     for format in ("json", "github", "sarif"):

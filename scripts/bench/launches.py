@@ -1,10 +1,7 @@
 """Rows for `check`. launch_peers.py writes the large inputs, which are kept between runs."""
 
-import os
-import shutil
 import subprocess
 from collections.abc import Callable, Iterator
-from itertools import chain
 from pathlib import Path
 
 from work import HERE, SAMPLES, Bench, Command, Row, api, lrviz
@@ -53,10 +50,12 @@ def _link(bench: Bench, writer: Command, name: str) -> None:
 
 
 def _warm_up(top: Path) -> None:
-    """Read an input once, or the command that runs first would alone pay for the disk."""
-    for path in filter(Path.is_file, chain([top], top.rglob("*"))):
-        with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
-            shutil.copyfileobj(file, nowhere)
+    """Read an input once, or the command that runs first would alone pay for the disk.
+
+    Another process does it. A child's peak memory starts at its parent's, so ours must stay small.
+    """
+    read_all = ("find", top, "-type", "f", "-exec", "cat", "{}", "+")
+    subprocess.run(read_all, stdout=subprocess.DEVNULL, check=True)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
