@@ -24,16 +24,14 @@ class Candidate(NamedTuple):
 
     name: str
     folder: Path | None = None  # the one that it was found in; None if the user named the file
-    preloaded: Document | LrvizError | None = (
-        None  # what reading it gives, if that is known already
-    )
+    preloaded: Document | LrvizError | None = None  # what reading it gives, if known already
 
     @property
     def is_fragment(self) -> bool:
         """Whether it is a Python file under a `_base_` folder, and so only part of a config."""
-        return self.name.endswith(".py") and _FRAGMENTS_FOLDER in os.path.abspath(self.name).split(
-            os.sep
-        )
+        if not self.name.endswith(".py"):
+            return False
+        return _FRAGMENTS_FOLDER in os.path.abspath(self.name).split(os.sep)
 
     @property
     def is_audited_through_users(self) -> bool:

@@ -49,7 +49,7 @@ def _check_trainer(command: Command, request: Request) -> CheckedLaunch:
             runs_here=request.runs_here,
             earlier=request.earlier,
         )
-        all_findings = map(_downgrade_dead_stock_key, list_findings(plan))
+        all_findings = map(_make_note_of_ignored_stock_key, list_findings(plan))
         findings = []
         for finding in RuleSelection(ignore=request.ignore).of(all_findings):
             finding = _locate_in_command(finding, command, plan)
@@ -58,7 +58,7 @@ def _check_trainer(command: Command, request: Request) -> CheckedLaunch:
         return CheckedLaunch(findings, plan)
 
 
-def _downgrade_dead_stock_key(finding: Finding) -> Finding:
+def _make_note_of_ignored_stock_key(finding: Finding) -> Finding:
     """Turn a minor finding on a key without effect into a note, and return any other as it is.
 
     A stock key that the user never touched is no reason to hold up a launch.

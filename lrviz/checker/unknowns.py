@@ -57,9 +57,8 @@ def _find_deciding_unknown(
     """Find the first unknown value for which another guess alone changes the check's result."""
     baseline = check(command.with_unknowns_filled(_FIRST_GUESS), request)
     for unknown in command.list_unknowns():
-        varied = command.with_unknowns_filled(_SECOND_GUESS, only=unknown).with_unknowns_filled(
-            _FIRST_GUESS
-        )
+        with_one_filled = command.with_unknowns_filled(_SECOND_GUESS, only=unknown)
+        varied = with_one_filled.with_unknowns_filled(_FIRST_GUESS)
         if not _is_same_result(check(varied, request), baseline):
             return unknown
     return None

@@ -122,9 +122,8 @@ def _explain_parser_error(error: yaml.MarkedYAMLError, problem: Span, context: S
     `problem` is where the parser stopped, and `context` is where the construct began.
     """
     parser_message = f"{error.context} {error.problem}"
-    if (
-        "nesting" in parser_message
-    ):  # libyaml reads ahead, and may meet its own limit before we meet ours
+    # libyaml reads ahead, and may meet its own limit before we meet ours.
+    if "nesting" in parser_message:
         return make_nesting_error(problem)
     if "flow" in parser_message:
         return MalformedError(

@@ -282,8 +282,6 @@ def rebase_paths(source: Source, path: str) -> Iterator[Edit]:
         yield Edit(base.span.part(start, start + len(base.name)), dots + ".".join(names))
 
 
-EXPRESSION_ATTEMPTS = (
-    _edit_computed_variables,
-    _edit_in_place,
-)  # these put a value in the place of an expression
+# These put a value in the place of an expression.
+EXPRESSION_ATTEMPTS = (_edit_computed_variables, _edit_in_place)
 ATTEMPTS = (_edit_literals, *EXPRESSION_ATTEMPTS)

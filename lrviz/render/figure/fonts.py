@@ -19,11 +19,8 @@ _PREFERRED_FAMILIES = (
     "Microsoft YaHei",
     "PingFang",
 )
-_PLACEHOLDER_FAMILIES = (
-    "Last Resort",
-    "LastResort",
-    ".LastResort",
-)  # they draw each letter as a box
+# These draw each letter as a box.
+_PLACEHOLDER_FAMILIES = ("Last Resort", "LastResort", ".LastResort")
 
 
 @cache

@@ -64,9 +64,8 @@ def read_starting_point(
     )
     launch = Launch(records=[folder, checkpoints])
     if resume_from:
-        return _read_checkpoint(require_local_file(resume_from), command, given, loader).over(
-            launch
-        )
+        path = require_local_file(resume_from)
+        return _read_checkpoint(path, command, given, loader).over(launch)
     launch = check_initial_weights(load_from, command, given, loader).over(launch)
     problems = find_overwriting(folder, command, given)
     return launch.over(Launch(records=[FromScratch(output.resume_flag)], problems=problems))
@@ -95,9 +94,8 @@ def _read_checkpoint(path: str, command: Command, given: Launch, loader: str) ->
 
     `loader` is the library's file that loads checkpoints.
     """
-    if foreseen := find_future_checkpoint(
-        path, given
-    ):  # an earlier launch of the same shell script writes it
+    # An earlier launch of the same shell script may write the checkpoint.
+    if foreseen := find_future_checkpoint(path, given):
         return Launch(checkpoint=foreseen.checkpoint)
     span = command.span("--resume-from", "--resume_from")
     file, problems = open_as_library(loader, path, span, command, given)

@@ -152,9 +152,8 @@ def _read_resume(path: Path, command: Command, given: Launch, optimizer: object)
 
     `optimizer` is the config's TRAIN.OPTIMIZER.
     """
-    if foreseen := find_future_checkpoint(
-        path, given
-    ):  # an earlier launch of the same shell script writes it
+    # An earlier launch of the same shell script may write the checkpoint.
+    if foreseen := find_future_checkpoint(path, given):
         return Launch(checkpoint=foreseen.checkpoint)
     saved, problems = open_model_state(path, "--ckpt", command, given)
     if not saved:

@@ -96,9 +96,8 @@ def _find_in_builtin(interpreter: Interpreter, owner: Any, name: str) -> Any:
     if type(owner) is List and name in LIST_METHODS and not owner.is_set:
         return Bound(Native(name, LIST_METHODS[name]), owner)
     if type(owner) is Operation and name in LIST_METHODS and name != "copy":
-        write_unseen(
-            interpreter, owner, name, None
-        )  # the method changes a list that a formula gives
+        # The method changes a list that a formula gives.
+        write_unseen(interpreter, owner, name, None)
     if name == "__len__":
         return Native(name, lambda interpreter, call: get_length(interpreter, owner))
     is_plain = isinstance(owner, (*SCALARS, tuple, List, Term)) and not isinstance(owner, Unknown)

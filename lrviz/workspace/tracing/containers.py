@@ -402,9 +402,8 @@ def _make_view_method(make_item: Callable[[Any, Any], Any], *, are_keys: bool = 
             # Scripts print the whole config. Following that would tie the trace to this one file.
             cause = "a loop over the keys of the config"
             if are_keys:
-                return make_unknown_series(
-                    interpreter.unknown(cause), source=table
-                )  # `in` looks at the source
+                # `in` looks at the source.
+                return make_unknown_series(interpreter.unknown(cause), source=table)
             return make_unknown_series(interpreter.unknown(cause, table))
         keys = list_keys(interpreter, table)
         if isinstance(keys, Unknown):

@@ -252,9 +252,8 @@ def _make_placeholder(interpreter: Interpreter, loop: Loop, slot: Slot, update: 
     else:
         within = find_tables([initial, update])
         placeholder = Unknown("how this loop changes an object", loop.place, within)
-    if isinstance(table, Dict) and MISSING in list_alternatives(initial) + list_alternatives(
-        update
-    ):
+    possible_values = list_alternatives(initial) + list_alternatives(update)
+    if isinstance(table, Dict) and MISSING in possible_values:
         return choose(unset, placeholder, MISSING, loop.place)
     return placeholder
 

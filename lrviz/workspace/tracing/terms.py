@@ -155,9 +155,9 @@ class Choice(Term):
         self.if_false = if_false
         self.place = place
         # The number of values that it may have. A side that is no choice counts as one.
-        self.alternative_count: int = getattr(if_true, "alternative_count", 1) + getattr(
-            if_false, "alternative_count", 1
-        )
+        count_if_true: int = getattr(if_true, "alternative_count", 1)
+        count_if_false: int = getattr(if_false, "alternative_count", 1)
+        self.alternative_count = count_if_true + count_if_false
 
     @property
     def parts(self) -> tuple[Any, ...]:

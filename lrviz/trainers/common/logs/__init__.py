@@ -289,9 +289,8 @@ class LoggedLaunch:
 
     # What the user is told.
     inferred: list[str] = field(default_factory=list)  # "65 iterations per epoch, from the rates"
-    missing_rates_reason: str = (
-        ""  # why there may be no rates, and what to do: "this format logs none; …"
-    )
+    # Why there may be no rates, and what to do: "this format logs none; …"
+    missing_rates_reason: str = ""
     explanations: Sequence[str] = ()  # of the logged numbers: "lr/pg2 is the rate of the biases."
     # Called only at a mismatch. A ratio, a shift and another length are tried for every trainer.
     find_causes: Callable[[], Iterable[PossibleCause]] = lambda: ()

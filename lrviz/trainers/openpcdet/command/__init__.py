@@ -118,9 +118,8 @@ def _check_misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]
         effect = "ends the run at the point of its curve where the first epoch should end"
         problem = _advise_against_flag(command, f"--{MERGED}", effect, "leave it out")
         yield problem._replace(on_curve=True)
-    is_typed = bool(
-        list_flag_values(command.tail, "--start_epoch")
-    )  # and not just a fork's default
+    # A fork's own default for the flag does not count.
+    is_typed = bool(list_flag_values(command.tail, "--start_epoch"))
     if is_typed and flags.values["start_epoch"] and not uses_start_epoch(command):
         effect = "has no effect on the training"
         remedy = "leave it out: only a checkpoint sets the first epoch"

@@ -85,9 +85,8 @@ class RcnnTraining:
                 "cfg_from_file": lambda interpreter, call: lay_config_over(
                     interpreter, "lib.config", "cfg"
                 ),
-                "cfg_from_list": lambda interpreter, call: (
-                    None
-                ),  # the config already has these values
+                # The config already has the values that this function sets.
+                "cfg_from_list": lambda interpreter, call: None,
                 "save_config_to_file": lambda interpreter, call: None,
             },
             libraries=_NOT_ENTERED,

@@ -134,9 +134,8 @@ def _read_arguments(
             arguments[name] = keys.root.get(hook.config_key(name))
     decays_rate = is_active and hook.quantity == "lr" and hook.policy in ("Step", "Exp")
     if decays_rate and (arguments["gamma"] or 0) < 0:
-        keys.note(
-            DecayFactor(hook.config_key("gamma"), arguments["gamma"])
-        )  # though no curve is drawn
+        # No curve is drawn, but the rules should still report this factor.
+        keys.note(DecayFactor(hook.config_key("gamma"), arguments["gamma"]))
     return arguments
 
 

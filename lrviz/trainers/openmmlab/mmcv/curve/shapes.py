@@ -49,9 +49,8 @@ class Polynomial(Shape):
 
     def at(self, t: Any) -> Any:
         """Return the value at step `t`, falling from `base` at 0 to `floor` at `length`."""
-        return (self.base - self.floor) * safe_power(
-            1 - t / self.length, self.exponent
-        ) + self.floor
+        factor = safe_power(1 - t / self.length, self.exponent)
+        return (self.base - self.floor) * factor + self.floor
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
         """List the steps between `start` and `stop` at which the curve may turn: its end."""

@@ -89,9 +89,8 @@ def _find_start(
         return weights.over(Launch(records=[from_scratch], problems=problems))
 
     wanted = require_local_file(named) if named else start.work_dir / "*.pth"
-    if foreseen := find_future_checkpoint(
-        wanted, given
-    ):  # an earlier launch of the same job will save it
+    # An earlier launch of the same job may save the checkpoint.
+    if foreseen := find_future_checkpoint(wanted, given):
         return Launch(checkpoint=foreseen.checkpoint)
     path = named or latest
     if path is None:
