@@ -63,7 +63,7 @@ def _sweep(
     """
     settings = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
     try:
-        runs = [simulate(document, options.changed(setting)) for setting in settings]
+        runs = [simulate(document, options.with_changes(setting)) for setting in settings]
     except LrvizError as error:
         if name and not (error.span and error.span.source.path):
             error.message = f"{name}: {error.message}"

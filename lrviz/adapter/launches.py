@@ -53,7 +53,7 @@ def read_launches(document: Document, options: Options, before: Mapping[str, Any
     written, options = _read_with_counts(document, options)
     fresh_start = _find_fresh_start(written, options)
     before = _resolve_keys(document, options, before)
-    old_options = _make_old_options(written, options, fresh_start).changed(before)
+    old_options = _make_old_options(written, options, fresh_start).with_changes(before)
     new_options = replace(options, set={**fresh_start, **options.set})
     old_plan = _reread(written, options, old_options)
     new_plan = _reread(written, options, replace(_drop_sizes(options), set=new_options.set))
@@ -110,7 +110,7 @@ def _read_with_counts(document: Document, options: Options) -> tuple[Plan[Any], 
         with suppress(LrvizError):  # a recipe is often adapted far from its data
             launch = plan_with_counted_samples(written).launch
             counts = {"samples": value_of(launch.samples), "classes": value_of(launch.classes)}
-            options = options.changed(counts)
+            options = options.with_changes(counts)
             written = plan_of(document, _drop_sizes(options))
     return written, options
 

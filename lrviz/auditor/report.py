@@ -49,7 +49,7 @@ class Report(NamedTuple):
     left_out: int  # files, be they failures or skipped
 
     @property
-    def unsimulated(self) -> list[AuditedFile]:
+    def configs_without_schedule(self) -> list[AuditedFile]:
         """The configs whose schedule lrviz cannot follow, even if given their missing numbers."""
         harmless_obstacles = ("", needs_samples.id, missing_key.id)
         return [config for config in self.checked if config.obstacle not in harmless_obstacles]

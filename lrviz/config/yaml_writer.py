@@ -24,9 +24,8 @@ def _format_value(value: Any, old: str = "") -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_format_value, value))}]"
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{name}: {_format_value(item)}" for name, item in value.items()) + "}"
-        )
+        entries = (f"{name}: {_format_value(item)}" for name, item in value.items())
+        return "{" + ", ".join(entries) + "}"
     if isinstance(value, float):
         return format_number_like(value, old)
     style = old[0] if isinstance(value, str) and old.startswith(("'", '"')) else None

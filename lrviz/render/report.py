@@ -37,9 +37,9 @@ def _summarise_audit(report: Report, fixable: int, *, offers_prune: bool) -> str
     are_all_fragments = all(config.file.is_fragment for config in report.checked)
     checked = format_count(len(report.checked), "fragment" if are_all_fragments else "config")
     sentences = [f"{checked} checked: {join_words(counts or ['nothing to report'])}."]
-    if report.unsimulated:
+    if without_schedule := report.configs_without_schedule:
         sentences.append(
-            f"{format_count(len(report.unsimulated), 'schedule')} could not be simulated."
+            f"{format_count(len(without_schedule), 'schedule')} could not be simulated."
         )
     if report.left_out:
         sentences.append(f"{format_count(report.left_out, 'file')} could not be checked.")

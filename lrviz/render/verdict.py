@@ -226,7 +226,7 @@ def list_verdict_details(result: Verification, *, with_file: bool = True) -> Ite
             yield f"{divergence.file}:{divergence.line}" if divergence.line else divergence.file
         if mismatch.cause:
             yield f"Likely cause: {mismatch.cause}."
-    unfinished = result.unfinished
+    unfinished = result.unfinished_launch
     if unfinished and unfinished.schedule and unfinished.last_iteration is not None:
         yield _describe_remainder(unfinished, unfinished.schedule, unfinished.last_iteration)
 
@@ -309,8 +309,8 @@ def _summarise_run(result: Verification | UnverifiedRun) -> str:
     )
     if unchecked := _count_unchecked_launches(result):
         remarks.append(f"{unchecked} of {len(result.outcomes)} launches not checked")
-    if result.unfinished:
-        remarks.append(f"{result.unfinished.percent_done}% done")
+    if result.unfinished_launch:
+        remarks.append(f"{result.unfinished_launch.percent_done}% done")
     return "; ".join(remarks)
 
 
@@ -322,7 +322,7 @@ def verification_to_json(result: Verification | UnverifiedRun) -> dict[str, Any]
         error = {"message": result.error.message, "help": result.error.help}
         return {"verdict": result.verdict, "run": result.name, "error": error}
     mismatch = result.first_mismatch
-    unfinished = result.unfinished
+    unfinished = result.unfinished_launch
     return {
         "verdict": result.verdict,
         "checked": result.checked,

@@ -125,7 +125,7 @@ class Verification:
         return next((outcome for outcome in self.outcomes if outcome.divergence), None)
 
     @property
-    def unfinished(self) -> LaunchOutcome | None:
+    def unfinished_launch(self) -> LaunchOutcome | None:
         """The last launch that trained, if it has not got to its end."""
         for outcome in reversed(self.outcomes):
             if outcome.last_iteration is None:

@@ -137,7 +137,7 @@ class TrainedRun(Run):
             elif new_length:
                 lines.append(f"Started{new_length}")
         last = self.parts[-1]
-        if not last.is_logged and last.outcome is self.verification.unfinished:
+        if not last.is_logged and last.outcome is self.verification.unfinished_launch:
             lines.append(f"The log ends at {last.outcome.percent_done}%; the rest is as scheduled")
         if self.verification.verdict == "match" and not self.logged:
             lines.append("Every rate in the log agrees with the simulation")

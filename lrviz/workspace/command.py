@@ -195,7 +195,7 @@ class Command:
         command = self.with_fault(fault) if fault else self
         return replace(command, is_dead=True)
 
-    def corrected(self, old: Word, *new: str) -> tuple[str, ...]:
+    def replace_word(self, old: Word, *new: str) -> tuple[str, ...]:
         """Return the typed words with `old` replaced by any number of `new` ones.
 
         Return () if `old` was not typed but comes from a script, where no command can change it.

@@ -41,7 +41,7 @@ def list_search_path(command: Command) -> Iterator[Path]:
     for site in _list_site_folders(command):
         yield site
         for path_file in sorted(site.glob("*.pth")):  # where `setup.py develop` leaves its folder
-            lines = _read_start(path_file).splitlines()
+            lines = _read_text_or_empty(path_file).splitlines()
             yield from (site / line for line in lines if line.startswith(("/", ".")))
 
 
@@ -51,7 +51,7 @@ def _list_site_folders(command: Command) -> Iterator[Path]:
     if python is None:
         return
     environment = python.parent.parent
-    if venv_settings := _read_start(environment / "pyvenv.cfg"):
+    if venv_settings := _read_text_or_empty(environment / "pyvenv.cfg"):
         yield from sorted(environment.glob("lib/python*/site-packages"))
         if not re.search(r"(?i)include-system-site-packages *= *true", venv_settings):
             return
@@ -76,7 +76,7 @@ def _find_interpreter(executable: Path | None) -> Path | None:
     """
     if executable is None:
         return None
-    start = _read_start(executable, max_chars=1024)
+    start = _read_text_or_empty(executable, max_chars=1024)
     if not start.startswith("#!"):
         return executable.absolute()
     # For a long path, pip writes a line with `exec` in place of the usual first line.
@@ -87,13 +87,13 @@ def _find_interpreter(executable: Path | None) -> Path | None:
 def _read_version(metadata: Path) -> str | None:
     """Read a package's version from its .dist-info or .egg-info, be that a folder or a file."""
     for file in (metadata / "METADATA", metadata / "PKG-INFO", metadata):
-        if text := _read_start(file):
+        if text := _read_text_or_empty(file):
             match = re.search(r"(?m)^Version: *(?P<version>\S+)", text)
             return match["version"] if match else None
     return None
 
 
-def _read_start(path: Path, max_chars: int = 65_536) -> str:
+def _read_text_or_empty(path: Path, max_chars: int = 65_536) -> str:
     """Read the start of a text file, or return "" if it cannot be read."""
     with suppress(OSError, ValueError), open(path, errors="replace") as file:
         return file.read(max_chars)

@@ -31,6 +31,13 @@ def nodes_in(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
     return (node for tree in body for node in ast.walk(tree))
 
 
+def get_last_name(node: ast.AST | None) -> str:
+    """Return the last name in `name` or `owner.name`, and "" for any other expression."""
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.attr if isinstance(node, ast.Attribute) else ""
+
+
 def compute_checksum(body: Iterable[ast.AST]) -> int:
     """Compute a CRC of some code, or return 0 if the code is nested too deeply.
 

@@ -72,7 +72,7 @@ class FreeSpace(NamedTuple):
         line_points = np.concatenate([self.line_points, *dense_paths])
         new_points = line_points[len(self.line_points) :]
         is_covered = self.is_covered.copy()
-        # Thick enough that nothing slips through between two cells of a diagonal.
+        # Cover the cells around each point too, or a diagonal line would have gaps.
         for shift in ((-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)):
             is_covered[self._locate_cells(new_points + np.multiply(shift, self.cell_size))] = True
         return FreeSpace(is_covered, self.cell_size, line_points)

@@ -46,7 +46,7 @@ class Options:
                 "add --resume-epoch with the number of epochs that it finished",
             )
 
-    def changed(self, changes: Mapping[str, Any]) -> Options:
+    def with_changes(self, changes: Mapping[str, Any]) -> Options:
         """Copy the options with new values. A name that is no run option is a key for `set`."""
         options = {}
         edits = dict(self.set)
@@ -78,12 +78,12 @@ def apply_to_launch(launch: Launch, proposal: Proposal) -> Launch:
     """Return the launch as it would be if the user followed a proposed remedy."""
     if proposal.starts_new_schedule:
         launch = replace(launch, checkpoint=None, problems=())
-    return _apply_options(launch, Options(set=proposal.keys).changed(proposal.options))
+    return _apply_options(launch, Options(set=proposal.keys).with_changes(proposal.options))
 
 
 def change_launch(launch: Launch, changes: Mapping[str, Any]) -> Launch:
     """Copy a launch with new values for some run options and dotted keys."""
-    return _apply_options(launch, Options().changed(changes))
+    return _apply_options(launch, Options().with_changes(changes))
 
 
 def _apply_options(launch: Launch, options: Options) -> Launch:

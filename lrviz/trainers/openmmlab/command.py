@@ -47,7 +47,7 @@ class StartedConfig(NamedTuple):
     launch: Launch  # its GPUs, its overrides and their problems
 
 
-def read_start(
+def read_started_config(
     command: Command, flags: Flags, given: Launch, known: Sequence[str], *, accumulates: bool
 ) -> StartedConfig:
     """Read a command's config, with its --cfg-options, its GPUs and its output folder.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.source import Span
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.config.length import divide_up
 from lrviz.trainers.common.data import (
     AFTER_TRAINING,
     Validates,
@@ -302,7 +303,7 @@ def _count_training_set(plan: Plan[Any], layout: DatasetLayout, root: Path) -> L
         )
     elif interval > 1:
         source = f"{format_count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {interval}"
-        total = -(-total // interval)  # rounded up
+        total = divide_up(total, interval)
     return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
 
 

@@ -66,7 +66,9 @@ class _OpenedStart(NamedTuple):
     has_failed: bool = False  # the trainer would stop here, so nothing more can be said
 
 
-def read_start(tree: Tree, command: Command, given: Launch, chosen: ChosenRelease) -> Launch:
+def read_model_or_resume(
+    tree: Tree, command: Command, given: Launch, chosen: ChosenRelease
+) -> Launch:
     """Find the checkpoint that a launch resumes, or what a new run inherits from its model.
 
     `given` holds lrviz's own options. The result holds only what is found here, with its problems.

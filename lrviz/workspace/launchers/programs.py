@@ -36,7 +36,7 @@ def _find_fault(command: Command) -> Fault | None:
     if path.suffix in (".yaml", ".yml") or (path.suffix == ".py" and is_alone):
         return None  # a config, which was meant for lrviz audit
     interpreter = _INTERPRETER_BY_SUFFIX.get(path.suffix, "bash")
-    with_interpreter = command.corrected(program, interpreter, program)
+    with_interpreter = command.replace_word(program, interpreter, program)
     is_changed = os.path.normpath(path) in command.changed_files
     if "/" in program and os.path.isfile(path) and not (os.access(path, os.X_OK) or is_changed):
         message = f"{program} does not have the permission to be executed"
@@ -59,7 +59,7 @@ def _find_fault(command: Command) -> Fault | None:
 def _report_misplaced_variable(command: Command) -> Fault:
     """Word the fault of a `NAME=value` that stands after a launcher, as in `nohup A=1 python`."""
     assignment = command.program
-    other_words = command.corrected(assignment)  # empty if it stands in a script
+    other_words = command.replace_word(assignment)  # empty if it stands in a script
     return Fault(
         span=assignment.span,
         message=f"{command.started_by} reads {quote_value(assignment)} as the name of the program "

@@ -113,7 +113,8 @@ def _resolve_torchrun_option(
         message = (
             f"{flag_name(word)} is an option of torch.distributed.launch, and torchrun refuses it"
         )
-        return typed_name, Fault(word.span, message, "leave it out", words=command.corrected(word))
+        without_option = command.replace_word(word)
+        return typed_name, Fault(word.span, message, "leave it out", words=without_option)
     if re.fullmatch(f"-[rt]|{_TORCHRUN_SWITCHES}", typed_name):
         return typed_name, None
     names = [f"--{name}" for name in _TORCHRUN_OPTIONS.split()]
@@ -123,7 +124,7 @@ def _resolve_torchrun_option(
     if intended := find_intended_name(typed_name, names):
         # Every release takes the names with underscores.
         spelling = "--" + intended.removeprefix("--").replace("-", "_")
-        corrected = command.corrected(word, word.replace(flag_name(word), spelling, 1))
+        corrected = command.replace_word(word, word.replace(flag_name(word), spelling, 1))
         message = f"torchrun has no option {flag_name(word)}"
         return intended, Fault(word.span, message, f"did you mean {spelling}?", words=corrected)
     message = f"lrviz knows no option {quote_value(typed_name)} of torchrun"

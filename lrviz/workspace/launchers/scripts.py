@@ -122,7 +122,7 @@ def _report_absent_script(command: Command) -> Fault:
         similar = suggest_path(name)
     if similar:
         remedy = f"did you mean {similar}?"
-        return Fault(name.span, message, remedy, words=command.corrected(name, similar))
+        return Fault(name.span, message, remedy, words=command.replace_word(name, similar))
     return Fault(name.span, message, "correct the path, or start in its folder")
 
 
@@ -233,6 +233,6 @@ def _report_bash_syntax(command: Command, span: Span, shell_name: str | None) ->
     """Word the fault of syntax at `span` that only bash has, in a script that dash runs."""
     message = f"only bash understands this, and {os.path.basename(shell_name or '')} is dash here"
     if isinstance(shell_name, Word):  # it was typed, and does not come from the first line
-        corrected = command.corrected(shell_name, "bash")
+        corrected = command.replace_word(shell_name, "bash")
         return Fault(span, message, "start the script with bash", words=corrected)
     return Fault(span, message, "make its first line #!/bin/bash")

@@ -118,6 +118,14 @@ class Event(NamedTuple):
             for assumption in self.assumptions
         )
 
+    def excludes(self, other: Event) -> bool:
+        """Tell whether two events lie on opposite sides of a condition, so only one can happen."""
+        sides = {assumption.condition: assumption.holds for assumption in self.assumptions}
+        return any(
+            assumption.condition in sides and sides[assumption.condition] != assumption.holds
+            for assumption in other.assumptions
+        )
+
 
 class CallFailure(Unknown):
     """The condition that a call in a `try` block has failed."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from lrviz.workspace.syntax import get_last_name
 from lrviz.workspace.tracing.assignment import assign, set_variable, skip_unsupported
 from lrviz.workspace.tracing.blocks import continue_if_running, read_block
 from lrviz.workspace.tracing.containers import extend, update
@@ -96,15 +97,10 @@ def _read_return(interpreter: Interpreter, code: ast.Return) -> None:
 def _read_raise(interpreter: Interpreter, code: ast.Raise) -> None:
     """Read a `raise`, and raise Raised with the name of the exception's class."""
     exception_class = code.exc.func if isinstance(code.exc, ast.Call) else code.exc
-    if isinstance(code.exc, ast.Call) and _get_last_name(exception_class) == "SystemExit":
+    if isinstance(code.exc, ast.Call) and get_last_name(exception_class) == "SystemExit":
         for argument in code.exc.args:  # as in `raise SystemExit(main())`
             interpreter.evaluate(argument)
-    raise Raised(_get_last_name(exception_class) or "Exception", "", interpreter.place)
-
-
-def _get_last_name(code: ast.expr | None) -> str:
-    """Give the last name in `name` or `owner.name`, and "" for any other expression."""
-    return getattr(code, "id", "") or getattr(code, "attr", "")
+    raise Raised(get_last_name(exception_class) or "Exception", "", interpreter.place)
 
 
 def _read_assert(interpreter: Interpreter, code: ast.Assert) -> None:
@@ -259,7 +255,7 @@ def _catches(handler: ast.ExceptHandler, kind: str) -> bool:
     ancestors = {kind, *(base.__name__ for base in getattr(raised_class, "__mro__", ()))}
     if "OSError" in ancestors:
         ancestors.add("IOError")
-    return not ancestors.isdisjoint(map(_get_last_name, caught_classes))
+    return not ancestors.isdisjoint(map(get_last_name, caught_classes))
 
 
 def _only_abandons(handler: ast.ExceptHandler) -> bool:

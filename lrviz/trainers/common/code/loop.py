@@ -190,7 +190,7 @@ def find_loop(trace: Trace, rate_key: str = "") -> TrainingLoop | Gap | None:
     for other in rivals:
         if other.value["optimizer"] is first.value["optimizer"]:
             return Gap.at(other.place, "the script steps its optimizer twice, at different rates")
-        if _are_exclusive(first, other):
+        if _may_happen_without(other, first):
             return Gap.at(other.place, "the script steps one of two optimizers, by a condition")
     loop = TrainingLoop(first, trace, rivals[0].place if rivals else None)
     if len(loop.sizes) > 1:
@@ -212,7 +212,7 @@ def _select_steps(steps: list[Event], rate_key: str) -> list[Event]:
     return [step for step in steps if step.value["optimizer"] in optimizers] or steps
 
 
-def _are_exclusive(first: Event, other: Event) -> bool:
+def _may_happen_without(other: Event, first: Event) -> bool:
     """Tell whether `other` may happen without `first`, which lies in a branch that it does not."""
     other_branches = {(branch.condition, branch.holds) for branch in other.assumptions}
     return any(

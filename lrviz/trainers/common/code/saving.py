@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lrviz.workspace.checkout import checkout_at
-from lrviz.workspace.syntax import nodes_in, parse_statements
+from lrviz.workspace.syntax import get_last_name, nodes_in, parse_statements
 
 _INTERVAL = "ckpt_save_interval"
 _SAVER = re.compile(r"^torch\.save$|save_?(checkpoint|ckpt|model|params|state|weights)\w*$")
@@ -54,8 +54,8 @@ def _list_imported_files(body: Sequence[ast.stmt]) -> Iterator[str]:
 def _replaces_interval(node: ast.AST) -> bool:
     """Tell whether a node assigns to `ckpt_save_interval`, or passes another value for it."""
     if isinstance(node, ast.keyword) and node.arg == _INTERVAL:
-        return _get_last_name(node.value) != _INTERVAL
-    return isinstance(node, ast.Assign) and _INTERVAL in map(_get_last_name, node.targets)
+        return get_last_name(node.value) != _INTERVAL
+    return isinstance(node, ast.Assign) and _INTERVAL in map(get_last_name, node.targets)
 
 
 def _saves_otherwise(code: ast.AST) -> bool:
@@ -81,13 +81,5 @@ def _divides_by_interval(node: ast.AST) -> bool:
     """Tell whether a node is `… % ckpt_save_interval`."""
     match node:
         case ast.BinOp(op=ast.Mod(), right=divisor):
-            return _get_last_name(divisor) == _INTERVAL
+            return get_last_name(divisor) == _INTERVAL
     return False
-
-
-def _get_last_name(node: ast.expr) -> str:
-    """Give the last name in `name` or `owner.name`, and "" for any other expression."""
-    match node:
-        case ast.Name(name) | ast.Attribute(attr=name):
-            return name
-    return ""

@@ -85,7 +85,7 @@ def require_file(command: Command, path: str) -> None:
 def _replace_path(command: Command, path: str, new_path: str) -> tuple[str, ...]:
     """Return the words of the typed command with another path, or () if `path` was not typed."""
     word = _find_word(command, path)
-    return command.corrected(word, word.removesuffix(path) + new_path) if word else ()
+    return command.replace_word(word, word.removesuffix(path) + new_path) if word else ()
 
 
 def add_path_suggestion(

@@ -63,6 +63,11 @@ class Length(NamedTuple):
         return self._replace(per_epoch=iterations, terms=terms)
 
 
+def divide_up(dividend: int, divisor: int) -> int:
+    """Divide two integers and round up, without the rounding errors of a float."""
+    return -(-dividend // divisor)
+
+
 def read_batch(
     keys: Reader, launch: Launch, key: str, gpus: int, default: int | None = None
 ) -> Given[int] | None:
@@ -71,9 +76,8 @@ def read_batch(
     Returns None, and reports the problem, if the value is not usable.
     """
     if launch.batch_size:
-        return (
-            launch.batch_size if check_batch_divides(keys, key, launch.batch_size, gpus) else None
-        )
+        divides = check_batch_divides(keys, key, launch.batch_size, gpus)
+        return launch.batch_size if divides else None
     per_gpu = keys.integer(key, default)
     if per_gpu is None:
         return None

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
+from lrviz.trainers.openmmlab.code.runner_setup import list_names
 from lrviz.trainers.openmmlab.code.sources import list_sources
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remember
-from lrviz.workspace.syntax import nodes_in, parse_statements
+from lrviz.workspace.syntax import get_last_name, nodes_in, parse_statements
 
 _CLASS = re.compile(r"\nclass (\w+)")  # only picks the file to parse
 _GROUP_KEYS = ("initial_lr", "lr", "momentum", "betas")
@@ -152,12 +152,12 @@ def _list_effects(body: Body) -> _MethodEffects:
             method = node.func.attr
             if type(owner) is ast.Call:  # super().method()
                 owner = owner.func
-            called.add((last_name_of(owner), method))
+            called.add((get_last_name(owner), method))
             if method == "update":  # group.update(lr=…)
                 sets_rate |= any(keyword.arg in _GROUP_KEYS for keyword in node.keywords)
             sets_rate |= method.endswith("_set_lr")
         elif type(getattr(node, "ctx", None)) is ast.Store:
-            stored.add(last_name_of(node))
+            stored.add(get_last_name(node))
             if type(node) is ast.Subscript and type(node.slice) is ast.Constant:  # group["lr"] = …
                 sets_rate |= node.slice.value in _GROUP_KEYS
     return _MethodEffects(sets_rate, stored, called)
@@ -188,11 +188,11 @@ def _resizes_run(node: ast.AST) -> bool:
     That is so if it sets max_iters or max_epochs, passes another value for one, or calls len().
     """
     if isinstance(node, ast.keyword):
-        return node.arg in _RUN_LENGTHS and last_name_of(node.value) != node.arg
+        return node.arg in _RUN_LENGTHS and get_last_name(node.value) != node.arg
     if isinstance(node, ast.Call):
-        return last_name_of(node.func) == "len"
+        return get_last_name(node.func) == "len"
     is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
-    return is_stored and last_name_of(node).lstrip("_") in _RUN_LENGTHS
+    return is_stored and get_last_name(node).lstrip("_") in _RUN_LENGTHS
 
 
 def _changes_samples(bodies: Mapping[str, Body]) -> bool:

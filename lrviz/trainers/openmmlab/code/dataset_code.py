@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from zlib import crc32
 
 from lrviz.trainers.openmmlab.code.classes import Body, find_definition
-from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
+from lrviz.trainers.openmmlab.code.runner_setup import list_names
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remember
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import nodes_in
+from lrviz.workspace.syntax import get_last_name, nodes_in
 
 SAMPLERS = ("GroupSampler", "DistributedGroupSampler")
 COCO = "CocoDataset"
@@ -169,8 +169,8 @@ def _list_sample_assignments(body: Body) -> list[ast.stmt]:
 
 def _holds_samples(target: ast.expr) -> bool:
     """Tell whether an assignment's target is one such as `self.data_list`."""
-    is_on_self = isinstance(target, ast.Attribute) and last_name_of(target.value) == "self"
-    return is_on_self and last_name_of(target) in _SAMPLE_ATTRIBUTES
+    is_on_self = isinstance(target, ast.Attribute) and get_last_name(target.value) == "self"
+    return is_on_self and get_last_name(target) in _SAMPLE_ATTRIBUTES
 
 
 def _extract_deciding_lines(body: Body) -> str:

@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from lrviz.trainers.openmmlab.code.runner_setup import last_name_of
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remember
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.syntax import (
     compute_checksum,
     compute_definition_checksum,
+    get_last_name,
     index_definitions,
     nodes_in,
     parse_statements,
@@ -50,7 +50,7 @@ def _list_stepping(body: Sequence[ast.stmt]) -> list[ast.AST]:
     # Add the statements that assign a variable which the kept ones use, until none is left.
     while True:
         nodes = (node for path in kept for node in nodes_in(path))
-        variables = {ast.unparse(node) for node in nodes if last_name_of(node)}
+        variables = {ast.unparse(node) for node in nodes if get_last_name(node)}
         others = (path for path in paths if path not in kept)
         assigning = [path for path in others if variables & _list_targets(path[-1])]
         if not assigning:
@@ -82,7 +82,7 @@ def _list_paths(
 def _steps_scheduler(node: ast.AST) -> bool:
     """Tell whether a node is `lr_scheduler.step`, on whatever owner."""
     is_step = isinstance(node, ast.Attribute) and node.attr == "step"
-    return is_step and last_name_of(getattr(node, "value", node)) == "lr_scheduler"
+    return is_step and get_last_name(getattr(node, "value", node)) == "lr_scheduler"
 
 
 def _list_targets(statement: ast.AST) -> set[str]:

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
+from lrviz.trainers.openmmlab.code.runner_setup import list_names
 from lrviz.workspace.checkout import checkout_at, find_checkout_around
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import find_declared_flags
-from lrviz.workspace.syntax import index_definitions, nodes_in, parse_statements
+from lrviz.workspace.syntax import get_last_name, index_definitions, nodes_in, parse_statements
 
 _SCRIPT = "tools/train.py"
 _VALIDATION_KEYS = ("val", "val_cfg", "val_dataloader", "workflow", "no_validate")
@@ -42,7 +42,7 @@ def _changes_validation(node: ast.AST) -> bool:
         case ast.If(test=ast.Attribute(attr="no_validate")):
             return False  # the stock way, which the command shows
         case ast.keyword("validate", value):
-            return not {"validate", "no_validate"} & set(map(last_name_of, ast.walk(value)))
+            return not {"validate", "no_validate"} & set(map(get_last_name, ast.walk(value)))
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
             names = set(list_names(ast.walk(node)))
             # The stock scripts give the workflow's validation set the training pipeline.
@@ -58,8 +58,8 @@ def _skips_absent_checkpoint(branch: ast.If) -> bool:
         match node:
             case ast.Call(function, [ast.Attribute(attr="resume_from") as path]):
                 if (
-                    last_name_of(function) in ("isfile", "exists")
-                    and last_name_of(path.value) == "args"
+                    get_last_name(function) in ("isfile", "exists")
+                    and get_last_name(path.value) == "args"
                 ):
                     return True
     return False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remember
-from lrviz.workspace.syntax import nodes_in, parse_statements
+from lrviz.workspace.syntax import get_last_name, nodes_in, parse_statements
 
 
 class SetupFacts(NamedTuple):
@@ -36,7 +36,7 @@ def read_setup(checkout: Checkout, files: tuple[str, ...]) -> SetupFacts:
     mmcv_imports = (node for node in imports if node.module == "mmcv.runner")
     from_mmcv = {alias.name for node in mmcv_imports for alias in node.names}
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    owners_of_lr = {last_name_of(node.value) for node in attributes if node.attr == "lr"}
+    owners_of_lr = {get_last_name(node.value) for node in attributes if node.attr == "lr"}
     return SetupFacts(
         is_mmdet_1="imgs_per_gpu" in names and "samples_per_gpu" not in names,
         uses_mmcv_builder="build_optimizer" in from_mmcv,
@@ -50,13 +50,6 @@ def read_setup(checkout: Checkout, files: tuple[str, ...]) -> SetupFacts:
     )
 
 
-def last_name_of(node: ast.AST) -> str:
-    """Give the last name of `a.b.c`, or '' for any other expression."""
-    if isinstance(node, ast.Name):
-        return node.id
-    return node.attr if isinstance(node, ast.Attribute) else ""
-
-
 def list_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
     """Yield the names in the code, and the strings that could be keys."""
     for node in nodes:
@@ -66,7 +59,7 @@ def list_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
         elif isinstance(node, ast.alias):
             yield node.name
         else:
-            yield last_name_of(node)
+            yield get_last_name(node)
 
 
 def _list_popped_keys(nodes: Sequence[ast.AST]) -> Iterator[str]:

@@ -13,7 +13,12 @@ from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
-from lrviz.trainers.openmmlab.command import FLAGS, read_start, restart_in_new_folder, with_options
+from lrviz.trainers.openmmlab.command import (
+    FLAGS,
+    read_started_config,
+    restart_in_new_folder,
+    with_options,
+)
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
@@ -41,7 +46,7 @@ _FLAGS = (
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     """Load the command's config, and collect what its flags say about the launch."""
     schedule_keys = (RATE, BATCH, EPOCHS, ITERATIONS)
-    start = read_start(command, flags, given, schedule_keys, accumulates=True)
+    start = read_started_config(command, flags, given, schedule_keys, accumulates=True)
     document = start.document
     root = start.root
     launch = start.launch

@@ -9,7 +9,13 @@ from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remember
 from lrviz.workspace.slicing import FoundClass, Slicer, SliceStep
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import compute_checksum, index_definitions, nodes_in, parse_statements
+from lrviz.workspace.syntax import (
+    compute_checksum,
+    get_last_name,
+    index_definitions,
+    nodes_in,
+    parse_statements,
+)
 
 _REGISTRY = "pcdet/datasets/__init__.py"
 _SAMPLER = "pcdet/datasets/augmentor/database_sampler.py"
@@ -140,7 +146,7 @@ def _list_root_checksums(lineage: _Lineage) -> Iterator[tuple[str, int]]:
     if lineage.template is None:
         return
     for node in ast.walk(lineage.template.code):
-        if isinstance(node, ast.Assign) and _get_last_name(node.targets[0]) == "root_path":
+        if isinstance(node, ast.Assign) and _get_name_or_key(node.targets[0]) == "root_path":
             yield f"{lineage.template.file}:{node.lineno}", compute_checksum([node.value])
 
 
@@ -150,7 +156,7 @@ def _list_label_checksums(lineage: _Lineage) -> Iterator[int]:
         methods = index_definitions(base.code.body).items()
         loading = (code for name, code in methods if name.startswith(("__getitem__", "include_")))
         for node in nodes_in(loading):
-            if isinstance(node, ast.Assign) and _get_last_name(node.targets[0]) in (
+            if isinstance(node, ast.Assign) and _get_name_or_key(node.targets[0]) in (
                 "gt_names",
                 "name",
             ):
@@ -164,16 +170,16 @@ def _list_label_checksums(lineage: _Lineage) -> Iterator[int]:
 def _list_database_checksums(checkout: Checkout) -> Iterator[int]:
     """Yield a checksum of the statement that makes a path of each entry of DB_INFO_PATH."""
     for node in nodes_in(parse_statements(checkout, _SAMPLER)):
-        if isinstance(node, ast.For) and _get_last_name(node.iter) == "DB_INFO_PATH":
+        if isinstance(node, ast.For) and _get_name_or_key(node.iter) == "DB_INFO_PATH":
             assignments = [line for line in node.body if isinstance(line, ast.Assign)]
             yield compute_checksum(assignments[:1])
 
 
-def _get_last_name(node: ast.expr) -> object:
+def _get_name_or_key(node: ast.expr) -> object:
     """Return the `name` of `name`, `x.name` or `x['name']`, or "" for another expression."""
     if isinstance(node, ast.Subscript):
         return node.slice.value if isinstance(node.slice, ast.Constant) else ""
-    return getattr(node, "attr", None) or getattr(node, "id", "")
+    return get_last_name(node)
 
 
 def _find_lineage(checkout: Checkout, name: str) -> _Lineage:
@@ -193,7 +199,7 @@ def _find_lineage(checkout: Checkout, name: str) -> _Lineage:
             absent.append(class_name)
         else:
             classes.append(found)
-            pending += [(found.file, str(_get_last_name(base))) for base in found.code.bases]
+            pending += [(found.file, str(_get_name_or_key(base))) for base in found.code.bases]
     return _Lineage(classes=classes, template=template, absent=absent)
 
 

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from lrviz.trainers.common import Detail, Given, Launch, Length, Reader, value_of
-from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.config.length import (
+    divide_up,
+    has_epochs_left,
+    one_epoch,
+    read_batch,
+    read_epochs,
+)
 from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.trainers.openpcdet.checkpoints import sweeps
 from lrviz.trainers.openpcdet.config.samples import check_samples_option, explain_samples_option
@@ -64,7 +70,7 @@ def _size_merged_epochs(
     """
     # Pandaset's class alone ignores the flag, and the loop still divides its length.
     copies = 1 if keys.root.get("DATA_CONFIG.DATASET") == "PandasetDataset" else epochs.value
-    loader_length = -(-samples * copies // batch_size)  # rounded up
+    loader_length = divide_up(samples * copies, batch_size)
     per_epoch = loader_length // epochs.value
     total = loader_length * epochs.value
     if not per_epoch:

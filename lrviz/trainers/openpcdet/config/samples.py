@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.trainers.common import Given, Origin, Problem
+from lrviz.trainers.common.config.length import divide_up
 from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.words import join_words
 
@@ -110,7 +111,7 @@ def _find_stock_split(data: Node | None) -> _PublicSplit | None:
         return _PublicSplit(
             title=f"Waymo (SAMPLED_INTERVAL {interval})",
             frames=frames,
-            samples=-(-frames // max(1, interval)),  # rounded up
+            samples=divide_up(frames, max(1, interval)),
             resampled_by="SAMPLED_INTERVAL",
         )
     return _PublicSplit(title=title, frames=frames, samples=frames)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lrviz.config import Document
 from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
+from lrviz.trainers.common.config.length import divide_up
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LoggedRates, PossibleCause
 from lrviz.trainers.common.rules import kinds
@@ -206,15 +207,10 @@ def _describe_launch(log: PcdetLog, given: Launch, *, merges_epochs: bool) -> La
         return replace(launch, samples=given.samples or logged_samples)
     # The progress lines show the true length, so a count is kept only if it leads to that.
     samples = logged_samples or given.samples
-    if merges_epochs or (samples and batch and _divide_up(samples.value, batch) == epoch_length):
+    if merges_epochs or (samples and batch and divide_up(samples.value, batch) == epoch_length):
         return replace(launch, samples=samples)
     logged_length = _mark_as_logged(epoch_length, "the progress lines")
     return replace(launch, samples=None, epoch_length=logged_length)
-
-
-def _divide_up(dividend: int, divisor: int) -> int:
-    """Divide two integers, and round up."""
-    return (dividend + divisor - 1) // divisor
 
 
 def _count_gpus(opening: Opening, given: Launch) -> int | None:

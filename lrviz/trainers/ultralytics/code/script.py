@@ -193,7 +193,7 @@ def _group_branches(calls: Sequence[Event]) -> list[list[Event]]:
     groups: list[list[Event]] = []
     for call in usual_calls:
         for group in groups:
-            if all(_are_exclusive(call, member) for member in group):
+            if all(call.excludes(member) for member in group):
                 group.append(call)
                 break
         else:
@@ -201,15 +201,6 @@ def _group_branches(calls: Sequence[Event]) -> list[list[Event]]:
     usual_places = {call.place for call in usual_calls}
     fallbacks = [[call] for call in calls if call.is_fallback and call.place not in usual_places]
     return groups + fallbacks
-
-
-def _are_exclusive(first: Event, second: Event) -> bool:
-    """Tell whether two events lie on opposite sides of some condition, so only one can happen."""
-    sides = {assumed.condition: assumed.holds for assumed in first.assumptions}
-    return any(
-        assumed.condition in sides and sides[assumed.condition] != assumed.holds
-        for assumed in second.assumptions
-    )
 
 
 def _make_stage(

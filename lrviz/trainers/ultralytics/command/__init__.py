@@ -22,7 +22,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unexpected_start,
 )
-from lrviz.trainers.ultralytics.checkpoints import read_start
+from lrviz.trainers.ultralytics.checkpoints import read_model_or_resume
 from lrviz.trainers.ultralytics.code.package import holds_package
 from lrviz.trainers.ultralytics.code.stage import StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
@@ -79,7 +79,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     chosen = choose_release(tree.document, given.over(launch), traits)
     asks_to_resume = tree.root.get("resume")
     if not given.checkpoint:
-        launch = launch.over(read_start(tree, command, given, chosen))
+        launch = launch.over(read_model_or_resume(tree, command, given, chosen))
         tree = load(document, given.over(launch))  # with what the checkpoint supplies
     if not tree.root.get("resume"):
         launch = launch.over(_read_outputs(tree, traits, command, given))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lrviz.trainers.common import Detail, Given, Kind, Problem, Reader, note
+from lrviz.trainers.common.config.length import divide_up
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release, is_during
 from lrviz.trainers.ultralytics.curve import Pick, Settings
@@ -27,7 +28,7 @@ class _RunSize(NamedTuple):
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self.images // self.images_per_step)  # rounded up
+        return divide_up(self.images, self.images_per_step)
 
     @property
     def steps(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader
 from lrviz.trainers.common.config.facts import Subset
-from lrviz.trainers.common.config.length import one_epoch, report_indivisible_batch
+from lrviz.trainers.common.config.length import divide_up, one_epoch, report_indivisible_batch
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
@@ -163,7 +163,7 @@ def read_epoch(
         real_batch = Given(batch.real, Origin.KEY, source)
         if _is_compiled(keys) and images.value > batch.real:
             # Each GPU's share is padded before its last batch is dropped.
-            images_per_gpu = -(-images.value // batch.gpus)  # rounded up
+            images_per_gpu = divide_up(images.value, batch.gpus)
             images = replace(images, value=images_per_gpu * batch.gpus)
             rounded_down = "rounded down by compile"
     advice = _advise_on_samples(keys) + hint

@@ -72,7 +72,7 @@ def test_launches_of_a_work_dir_are_joined(work_dir):
         "checkpoint-overrides-key",
         "floor-erases-multiplier",
     ]
-    assert verified.unfinished is None
+    assert verified.unfinished_launch is None
 
 
 @pytest.mark.parametrize("name", ["", f"{SECOND}.log", "vis_data", "vis_data/scalars.json"])
@@ -169,10 +169,10 @@ def test_an_evaluation_is_named_as_such():
 
 def test_the_last_validation_finishes_a_run(run):
     (run / "train.log").unlink()
-    assert lrviz.verify(run).unfinished
+    assert lrviz.verify(run).unfinished_launch
     with open(run / "scalars.json", "a") as file:
         file.write('{"coco/mAP": 0.4, "data_time": 0.1, "step": 6}\n')
-    assert lrviz.verify(run).unfinished is None
+    assert lrviz.verify(run).unfinished_launch is None
 
 
 def test_a_log_may_be_gzipped_and_have_a_prefix_on_each_line(run):

@@ -213,7 +213,7 @@ def _find_direct_writes(traced: Trace) -> Iterator[UncertainKey]:
 def _find_repeated_training(starts: Sequence[Event]) -> Iterator[UncertainKey]:
     """Report each of the calls that train which may follow another one, or stands in a loop."""
     pairs = combinations(starts, 2)
-    later = [second for first, second in pairs if not _are_exclusive(first, second)]
+    later = [second for first, second in pairs if not first.excludes(second)]
     looped = [start for start in starts if start.loops]
     for start in (*later, *looped):
         yield UncertainKey("", f"{show_place(start.place)} trains again, and only one run is drawn")
@@ -232,12 +232,3 @@ def _find_absent_sections(
             part = "the scheduler" if absent[0] == STEPS else absent[0]
             where = show_place(start.place)
             yield UncertainKey("", f"{where} trains, and lrviz did not find where it gets {part}")
-
-
-def _are_exclusive(first: Event, second: Event) -> bool:
-    """Tell whether two events stand on the two sides of one condition."""
-    sides = {assumption.condition: assumption.holds for assumption in first.assumptions}
-    return any(
-        assumption.condition in sides and sides[assumption.condition] != assumption.holds
-        for assumption in second.assumptions
-    )

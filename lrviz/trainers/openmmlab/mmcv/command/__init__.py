@@ -28,7 +28,7 @@ from lrviz.trainers.openmmlab.command import (
     OPTIONS,
     StartedConfig,
     has_second_workflow,
-    read_start,
+    read_started_config,
     restart_in_new_folder,
     with_options,
 )
@@ -72,7 +72,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     `given` holds lrviz's own options.
     """
     known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
-    started = read_start(command, flags, given, known, accumulates=False)
+    started = read_started_config(command, flags, given, known, accumulates=False)
     root = started.root
     launch = started.launch
     values = flags.values

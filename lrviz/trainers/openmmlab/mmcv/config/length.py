@@ -8,6 +8,7 @@ from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, value_of
 from lrviz.trainers.common.config.length import (
+    divide_up,
     has_epochs_left,
     one_epoch,
     read_batch,
@@ -226,7 +227,7 @@ def read_epoch(
     report_custom_loader(keys, script.traits, TRAIN, is_grouped=is_grouped)
     if script.drops_last:
         gpus = value_of(launch.gpus) or 1
-        per_gpu = -(-samples // gpus)  # the sampler rounds up
+        per_gpu = divide_up(samples, gpus)  # the sampler rounds up
         iterations = per_gpu * gpus // batch.value
         epoch = _resize(epoch, iterations, "the last part of a batch is dropped")
         return require_iterations(keys, find_batch_key(keys.root), epoch)

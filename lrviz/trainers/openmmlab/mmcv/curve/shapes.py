@@ -8,6 +8,7 @@ from typing import Any
 
 from lrviz.schedule import Cosine, Shape
 from lrviz.schedule.curve import thin_out
+from lrviz.trainers.common.config.length import divide_up
 
 _PROBES = 32
 _MOST_STAIRS = 2000
@@ -121,7 +122,7 @@ class WarmedUp(Shape):
 
         A rise times a fall has no closed form for them.
         """
-        spacing = -((start - stop) // _PROBES)  # rounded up
+        spacing = divide_up(stop - start, _PROBES)
         candidates = {*range(start, stop, spacing), start + 1, stop - 2, stop - 1}
         probes = sorted(t for t in candidates if start <= t < stop)
         for (low, middle), (_, high) in pairwise(pairwise(probes)):  # each three in a row

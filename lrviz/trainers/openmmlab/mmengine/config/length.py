@@ -17,6 +17,7 @@ from lrviz.trainers.common import (
     value_of,
 )
 from lrviz.trainers.common.config.length import (
+    divide_up,
     format_arithmetic,
     has_epochs_left,
     one_epoch,
@@ -211,7 +212,7 @@ def read_epoch(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
     drops = any(read_switch(keys, f"{key}.drop_last", False) for key in (LOADER, _BATCH_SAMPLER))
     if drops and batch and launch.samples:
         # The sampler first pads each GPU's share, so the division rounds up.
-        samples_per_gpu = -(-launch.samples.value * dataset.repeats // shards)
+        samples_per_gpu = divide_up(launch.samples.value * dataset.repeats, shards)
         drops = samples_per_gpu % (batch.value // shards) > 0
     if not launch.epoch_length:
         _report_custom_samplers(keys, traits)
